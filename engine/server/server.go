@@ -20,6 +20,7 @@ import (
 
 	"github.com/gatehouse/gatehouse/config"
 	"github.com/gatehouse/gatehouse/engine/datadir"
+	"github.com/gatehouse/gatehouse/engine/nowait"
 	"github.com/gatehouse/gatehouse/engine/server/certificate"
 	"github.com/gatehouse/gatehouse/engine/store"
 )
@@ -65,7 +66,7 @@ func Listen(ctx context.Context, block *config.Server, options Options) (*Server
 	}
 	options.Log = options.Log.With("server", block.Name)
 	requests, abort := context.WithCancel(context.Background())
-	s := &Server{options: options, block: block, listener: listener, abort: abort}
+	s := &Server{options: options, block: block, listener: nowait.Listener{Listener: listener}, abort: abort}
 	s.http = &http.Server{
 		Handler:           s,
 		BaseContext:       func(net.Listener) context.Context { return requests },

@@ -8,6 +8,7 @@ import (
 	"github.com/gatehouse/gatehouse/cmd/internal/bridge"
 	"github.com/gatehouse/gatehouse/cmd/internal/profile"
 	"github.com/gatehouse/gatehouse/engine/acp"
+	"github.com/gatehouse/gatehouse/engine/nowait"
 )
 
 func acpCommand() *cobra.Command {
@@ -21,7 +22,7 @@ gateway. An editor starts this command: see "gatehouse editor". It reconnects
 by itself, and exits when the editor closes its standard input.`,
 		Args: arguments(0, 0),
 		RunE: func(command *cobra.Command, _ []string) error {
-			editor := acp.NewStream(os.Stdin, os.Stdout)
+			editor := acp.NewStream(os.Stdin, nowait.Writer(os.Stdout))
 			target, err := flags.Resolve()
 			if err != nil {
 				return bridge.Decline(editor, err)

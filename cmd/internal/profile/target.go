@@ -13,6 +13,7 @@ import (
 
 	"github.com/gatehouse/gatehouse/cmd/internal/credential"
 	"github.com/gatehouse/gatehouse/config"
+	"github.com/gatehouse/gatehouse/engine/nowait"
 )
 
 const connectTimeout = 10 * time.Second
@@ -113,7 +114,7 @@ func newClient(roots *x509.CertPool) *http.Client {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+			DialContext:         nowait.Dialer((&net.Dialer{Timeout: connectTimeout}).DialContext),
 			TLSClientConfig:     &tls.Config{RootCAs: roots},
 			TLSHandshakeTimeout: connectTimeout,
 			IdleConnTimeout:     time.Minute,

@@ -20,6 +20,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/gatehouse/gatehouse/engine/model"
+	"github.com/gatehouse/gatehouse/engine/nowait"
 	"github.com/gatehouse/gatehouse/engine/sleep"
 )
 
@@ -84,6 +85,7 @@ type Model struct {
 // client is shared so that connections outlive models, which a reload replaces.
 var client = sync.OnceValue(func() *http.Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.DialContext = nowait.Dialer(transport.DialContext)
 	transport.DisableCompression = true
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 1024, 512
 	transport.ReadBufferSize, transport.WriteBufferSize = 16<<10, 16<<10
