@@ -8,6 +8,9 @@
 // A message is a run of records, and a record is two lines: an envelope and a
 // frame. Either may be empty. Messages arrive whole or not at all, so a cursor
 // holds for every frame before it.
+//
+// An envelope is JSON, except for the one that follows every delta and only
+// moves a cursor. That is "@SEQ TURN OFFSET CONVERSATION".
 package link
 
 import (
@@ -121,7 +124,9 @@ func (e *Envelope) IsZero() bool {
 
 // Append adds the record to a message.
 func (r *Record) Append(message []byte) []byte {
-	if !r.IsZero() {
+	if r.onlyCursor() {
+		message = r.appendCursor(message)
+	} else if !r.IsZero() {
 		message = append(message, acp.Marshal(&r.Envelope)...)
 	}
 	return append(append(append(message, '\n'), r.Frame...), '\n')
@@ -142,12 +147,20 @@ func Parse(records []Record, message []byte) ([]Record, error) {
 		if parts += 1 + bytes.Count(envelope, []byte{','}); parts > maxParts {
 			return nil, errors.New("link: a message has too many parts")
 		}
-		if len(envelope) > 0 {
-			if err := json.Unmarshal(envelope, &records[len(records)-1].Envelope, acp.Lenient); err != nil {
-				return nil, fmt.Errorf("link: reading an envelope: %w", err)
-			}
+		if err := records[len(records)-1].parse(envelope); err != nil {
+			return nil, fmt.Errorf("link: reading an envelope: %w", err)
 		}
 		message = rest
 	}
 	return records, nil
+}
+
+func (e *Envelope) parse(line []byte) error {
+	switch {
+	case len(line) == 0:
+		return nil
+	case line[0] == cursorMark:
+		return e.parseCursor(line[1:])
+	}
+	return json.Unmarshal(line, e, acp.Lenient)
 }
