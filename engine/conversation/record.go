@@ -29,7 +29,7 @@ func (t *turn) show(delta model.Delta) {
 	defer c.mu.Unlock()
 	t.tail.append(delta)
 	if t.tail.flush == nil {
-		t.tail.flush = time.AfterFunc(flushDelay(), func() {
+		t.tail.flush = time.AfterFunc(c.service.flushes.join(), func() {
 			// If this fails the text stays in the tail, and the turn's next write takes it.
 			c.service.spawn(func() { _ = c.update(t.flushTail) })
 		})

@@ -55,10 +55,11 @@ type Config struct {
 type Service struct {
 	config Config
 	// ctx ends at Close. Writes use it, so that they outlive the request that asked for them.
-	ctx   context.Context
-	stop  context.CancelFunc
-	work  sync.WaitGroup
-	turns turns
+	ctx     context.Context
+	stop    context.CancelFunc
+	work    sync.WaitGroup
+	turns   turns
+	flushes flushSchedule
 
 	mu   sync.Mutex
 	live map[string]*Conversation

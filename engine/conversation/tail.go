@@ -4,15 +4,38 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gatehouse/gatehouse/engine/event"
 	"github.com/gatehouse/gatehouse/engine/model"
 )
 
-// flushDelay bounds the streamed text that a crash can lose to a second, with time left for the write
-// itself. It varies so that turns which began together do not all write, and stall, together.
-func flushDelay() time.Duration { return 500*time.Millisecond + rand.N(400*time.Millisecond) }
+// A crash may lose a second of streamed text, which includes the time for the write itself.
+const (
+	soonestFlush = 400 * time.Millisecond
+	latestFlush  = 900 * time.Millisecond
+	flushGroup   = 32
+)
+
+// flushSchedule gives turns the same time to store their text, so that they share a commit.
+// Each group has a time of its own: if all turns wrote together, they would stall every stream.
+type flushSchedule struct {
+	mu      sync.Mutex
+	due     time.Time
+	members int
+}
+
+// join returns how long text that has just been streamed may wait to be stored.
+func (f *flushSchedule) join() time.Duration {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.members == flushGroup || time.Until(f.due) < soonestFlush {
+		f.due, f.members = time.Now().Add(latestFlush-rand.N(latestFlush/3)), 0
+	}
+	f.members++
+	return time.Until(f.due)
+}
 
 // tail is the text that a turn has streamed and not yet stored. The conversation's mu guards it.
 type tail struct {
