@@ -1,6 +1,7 @@
 package badger
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -33,11 +34,16 @@ func putHead(head store.Head, encoded []byte) []change {
 	return changes
 }
 
-// dropHead undoes putHead. A later change to the same key in the transaction replaces it.
-func dropHead(head store.Head) []change {
-	changes := putHead(head, nil)
-	for i := range changes {
-		changes[i] = change{key: changes[i].key, remove: true}
+// replaceHead returns the changes, with those that undo putHead of the old head. It leaves
+// out the index entries that stay as they are, which within a turn is all of them.
+func replaceHead(old store.Head, changes []change) []change {
+	for _, was := range putHead(old, nil) {
+		switch i := slices.IndexFunc(changes, func(c change) bool { return bytes.Equal(c.key, was.key) }); {
+		case i < 0:
+			changes = append(changes, change{key: was.key, remove: true})
+		case bytes.Equal(changes[i].value, was.value):
+			changes = slices.Delete(changes, i, i+1)
+		}
 	}
 	return changes
 }
@@ -111,7 +117,7 @@ func (s *Store) Append(ctx context.Context, write store.Append) error {
 		for i, body := range write.Events {
 			events.put(b, old.Length+uint64(i)+1, body)
 		}
-		b.apply(append(dropHead(old), changes...)...)
+		b.apply(replaceHead(old, changes)...)
 		if write.Charge != nil || !head.Running {
 			delete(s.reserved, head.ID)
 		}
@@ -177,7 +183,7 @@ func (s *Store) Delete(ctx context.Context, id string) error {
 }
 
 func (s *Store) remove(b *batch, head store.Head) {
-	b.apply(append(dropHead(head), change{key: key(erasingSpace, head.ID)})...)
+	b.apply(replaceHead(head, []change{{key: key(erasingSpace, head.ID)}})...)
 	b.erase(head.ID)
 	delete(s.reserved, head.ID)
 }
