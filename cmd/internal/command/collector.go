@@ -3,12 +3,11 @@ package command
 import (
 	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
 	"time"
-
-	"github.com/gatehouse/gatehouse/engine/sleep"
 )
 
 // A quiet gateway's heap is mostly idle connections, which Go's default would
@@ -25,30 +24,89 @@ func busyGCPercent(live uint64) int {
 	return int(min(max(100*busyHeadroom/max(live, 1)/step*step, quietGCPercent), most))
 }
 
-func liveHeap() uint64 {
-	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(sample)
-	return sample[0].Value.Uint64()
-}
+// A gateway is at rest once no turn runs and it has allocated less than restBytes in restTime.
+const (
+	restTime  = 250 * time.Millisecond
+	restBytes = 128 << 10
+)
 
 // paceCollector suits the garbage collector to the load until stop is called, unless GOGC is set.
+// When work is over, it gives back the memory that Go would keep for minutes.
 func paceCollector(runningTurns func() int) (stop func()) {
+	if os.Getenv("GOGC") != "" {
+		return func() {}
+	}
 	ctx, cancel := context.WithCancel(context.Background())
+	p := &pacer{runningTurns: runningTurns}
 	var pacing sync.WaitGroup
 	pacing.Go(func() {
-		for current := 0; os.Getenv("GOGC") == ""; {
-			wanted := quietGCPercent
-			if runningTurns() >= busyTurns {
-				wanted = busyGCPercent(liveHeap())
-			}
-			if wanted != current {
-				debug.SetGCPercent(wanted)
-				current = wanted
-			}
-			if !sleep.For(ctx, 500*time.Millisecond) {
+		for p.followUntilRest(ctx) {
+			p.release()
+			select {
+			case <-nextCollection():
+			case <-ctx.Done():
 				return
 			}
 		}
 	})
 	return func() { cancel(); pacing.Wait() }
+}
+
+type pacer struct {
+	runningTurns func() int
+	percent      int
+	// released is how much had been allocated at the last release.
+	released uint64
+}
+
+// followUntilRest looks again after every collection, since a rush of turns causes several in less than restTime.
+func (p *pacer) followUntilRest(ctx context.Context) (rests bool) {
+	for collected := nextCollection(); !rests; {
+		p.pace()
+		before := allocated()
+		select {
+		case <-collected:
+			collected = nextCollection()
+		case <-time.After(restTime):
+			rests = p.runningTurns() == 0 && allocated()-before < restBytes
+		case <-ctx.Done():
+			return false
+		}
+	}
+	p.pace()
+	return true
+}
+
+func (p *pacer) pace() {
+	wanted := quietGCPercent
+	if p.runningTurns() >= busyTurns {
+		wanted = busyGCPercent(liveHeap())
+	}
+	if wanted != p.percent {
+		debug.SetGCPercent(wanted)
+		p.percent = wanted
+	}
+}
+
+// release costs a collection, so it waits for garbage in proportion to the heap.
+func (p *pacer) release() {
+	if allocated()-p.released > liveHeap()/4 {
+		debug.FreeOSMemory()
+		p.released = allocated()
+	}
+}
+
+func nextCollection() <-chan struct{} {
+	done := make(chan struct{})
+	runtime.AddCleanup(new(*byte), func(done chan struct{}) { close(done) }, done)
+	return done
+}
+
+func liveHeap() uint64  { return readMetric("/gc/heap/live:bytes") }
+func allocated() uint64 { return readMetric("/gc/heap/allocs:bytes") }
+
+func readMetric(name string) uint64 {
+	sample := []metrics.Sample{{Name: name}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }

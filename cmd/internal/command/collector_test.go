@@ -1,11 +1,51 @@
 package command
 
-import "testing"
+import (
+	"runtime/debug"
+	"sync/atomic"
+	"testing"
+	"time"
+)
 
 func TestALargeHeapGetsLessHeadroom(t *testing.T) {
 	for live, want := range map[uint64]int{0: 400, 60 << 20: 400, 100 << 20: 250, 256 << 20: 100, 8 << 30: 50} {
 		if got := busyGCPercent(live); got != want {
 			t.Errorf("%d MiB live: %d%%, want %d%%", live>>20, got, want)
 		}
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal(what, "did not happen")
+		}
+	}
+}
+
+var garbage []byte
+
+func TestTheCollectorFollowsTheLoad(t *testing.T) {
+	t.Setenv("GOGC", "")
+	defer debug.SetGCPercent(debug.SetGCPercent(100))
+	percent := func() uint64 { return readMetric("/gc/gogc:percent") }
+	forced := func() uint64 { return readMetric("/gc/cycles/forced:gc-cycles") }
+	var turns atomic.Int64
+	defer paceCollector(func() int { return int(turns.Load()) })()
+
+	for range 2 {
+		turns.Store(busyTurns)
+		eventually(t, "making room for a rush", func() bool {
+			garbage = make([]byte, 32<<20)
+			return percent() > quietGCPercent
+		})
+		garbage = nil
+		before := forced()
+		turns.Store(0)
+		eventually(t, "giving memory back at rest", func() bool {
+			kept := readMetric("/memory/classes/heap/free:bytes") + readMetric("/memory/classes/heap/objects:bytes")
+			return percent() == quietGCPercent && forced() > before && kept < 16<<20
+		})
 	}
 }
