@@ -4,12 +4,9 @@ import (
 	"bufio"
 	"context"
 	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
@@ -18,11 +15,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/coder/websocket"
 	"github.com/jackc/pgx/v5"
 	"github.com/tidwall/gjson"
 
-	"github.com/gatehouse/gatehouse/engine/acp"
+	"github.com/gatehouse/gatehouse/cmd/internal/profile"
 	"github.com/gatehouse/gatehouse/policies"
 )
 
@@ -67,7 +63,8 @@ type gateway struct {
 	trial      *trial
 	process    *process
 	url, token string
-	client     *http.Client
+	// target is how editors in this process reach it.
+	target *profile.Target
 
 	// With PostgreSQL, admin made the database, and storeURL leads to it.
 	admin              *pgx.Conn
@@ -98,10 +95,7 @@ func (g *gateway) setUp() error {
 		return fmt.Errorf("making a token: %w", err)
 	}
 	g.token = strings.TrimSpace(string(token))
-	authority, err := os.ReadFile(g.caFile())
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(authority)
-	g.client = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	g.target, err = (&profile.Flags{URL: g.url, Agent: "coder", Token: g.token, CAFile: g.caFile()}).Resolve()
 	return err
 }
 
@@ -163,16 +157,6 @@ func (g growing) Read(p []byte) (int, error) {
 func (g *gateway) stop() {
 	_ = g.process.cmd.Process.Signal(syscall.SIGTERM)
 	g.process.await(time.Minute)
-}
-
-// connect opens ACP's standard WebSocket transport, for workloads with more editors than a machine can run bridges.
-func (g *gateway) connect() (*editor, error) {
-	options := &websocket.DialOptions{HTTPClient: g.client, HTTPHeader: http.Header{"Authorization": {"Bearer " + g.token}}}
-	conn, _, err := websocket.Dial(g.trial.ctx, g.url+"/acp", options) //nolint:bodyclose // the connection owns the body
-	if err != nil {
-		return nil, err
-	}
-	return newEditor(g.trial.ctx, acp.NewWebSocket(conn), g.trial.project)
 }
 
 func (g *gateway) createDatabase() error {

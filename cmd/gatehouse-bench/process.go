@@ -46,4 +46,6 @@ func (p *process) await(patience time.Duration) {
 type usage struct {
 	cpu    time.Duration
 	memory uint64
+	// anonymous is the memory that no file backs, and that the kernel therefore cannot drop.
+	anonymous uint64
 }

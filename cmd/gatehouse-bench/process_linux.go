@@ -55,6 +55,7 @@ func usageOf(roots []*process) (usage, error) {
 		memory, _ := tree[i].ProcSMapsRollup()
 		total.cpu += cpu + time.Duration(stat.CUTime+stat.CSTime)*tick
 		total.memory += memory.Pss
+		total.anonymous += memory.Anonymous
 		tree = append(tree, children[tree[i].PID]...)
 	}
 	return total, nil

@@ -10,14 +10,14 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// editors connects n editors straight to the gateway, each with a conversation that has had one turn.
-func (t *trial) editors(n int) ([]*conversation, error) {
+// editors connects n editors to the gateway, each with a conversation that has had one turn.
+func (t *trial) editors(n int, by way) ([]*conversation, error) {
 	conversations := make([]*conversation, n)
 	var group errgroup.Group
 	group.SetLimit(16)
 	for i := range conversations {
 		group.Go(func() error {
-			e, err := t.server.connect()
+			e, err := by.connect(t.server)
 			if err == nil {
 				conversations[i], err = e.warm()
 			}
@@ -27,27 +27,27 @@ func (t *trial) editors(n int) ([]*conversation, error) {
 	return conversations, group.Wait()
 }
 
-func idleEditors(t *trial) error {
-	if _, err := t.editors(1); err != nil {
+func (by way) idleEditors(t *trial) error {
+	if _, err := t.editors(1, by); err != nil {
 		return err
 	}
-	before, err := t.memory()
+	before, err := t.atRest()
 	if err != nil {
 		return err
 	}
 	n := t.size(10_000)
-	if _, err := t.editors(n); err != nil {
+	if _, err := t.editors(n, by); err != nil {
 		return err
 	}
-	after, err := t.memory()
+	after, err := t.atRest()
 	if err == nil {
-		t.record(figure{Name: fmt.Sprintf("Memory for each of %d idle editors", n), Unit: "KB", Limit: 50}, (after-before)/1e3/float64(n))
+		t.record(figure{Name: fmt.Sprintf("Memory for each of %d idle %s", n, by.clients), Unit: "KB", Limit: 50}, (float64(after.memory)-float64(before.memory))/1e3/float64(n))
 	}
 	return err
 }
 
-func manyStreams(t *trial) error {
-	conversations, err := t.editors(t.size(500))
+func (by way) manyStreams(t *trial) error {
+	conversations, err := t.editors(t.size(500), by)
 	if err != nil {
 		return err
 	}
@@ -73,8 +73,8 @@ func manyStreams(t *trial) error {
 		return err
 	}
 	// The model and the editors share the gateway's cores, so its own cost shows how much of the delay is its doing.
-	t.record(figure{Name: fmt.Sprintf("CPU per delta among %d streams", len(conversations)), Unit: "µs"}, ms(cpu)*1000/float64(len(delays)))
-	name := fmt.Sprintf("Delay of a delta among %d streams, ", len(conversations))
+	t.record(figure{Name: fmt.Sprintf("CPU per delta streaming to %d %s", len(conversations), by.clients), Unit: "µs"}, ms(cpu)*1000/float64(len(delays)))
+	name := fmt.Sprintf("Delay of a delta streaming to %d %s, ", len(conversations), by.clients)
 	t.record(figure{Name: name + "median", Unit: "ms"}, medianMS(delays))
 	t.record(figure{Name: name + "99th percentile", Unit: "ms", Limit: 25}, ms(percentile(delays, 99)))
 	return nil
@@ -138,7 +138,7 @@ func (t *trial) everydayTimes() (medians [3]float64, err error) {
 		}
 		starts[i] = time.Since(began)
 	}
-	conversations, err := t.editors(10)
+	conversations, err := t.editors(10, byWebSocket)
 	if err != nil {
 		return medians, err
 	}

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/gatehouse/gatehouse/engine/acp"
@@ -33,11 +34,14 @@ type trial struct {
 	log          *os.File
 	server       *gateway // nil for a peer
 	processes    []*process
+	// bridges run in this process until ctx ends.
+	bridges sync.WaitGroup
 }
 
 func (t *trial) run(ctx context.Context, w workload, parent string, timeout time.Duration) (err error) {
 	var cancel context.CancelFunc
 	t.ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it took more than %s", timeout))
+	defer t.bridges.Wait()
 	defer cancel()
 	if t.dir, err = os.MkdirTemp(parent, ""); err != nil {
 		return err
@@ -138,11 +142,10 @@ func (t *trial) cpu(work func() error) (time.Duration, error) {
 	return after.cpu - before.cpu, err
 }
 
-// memory returns the contender's PSS in bytes, once it has been idle for a second.
-func (t *trial) memory() (float64, error) {
+// atRest returns the contender's usage once it has been idle for a second.
+func (t *trial) atRest() (usage, error) {
 	time.Sleep(time.Second)
-	u, err := usageOf(t.processes)
-	return float64(u.memory), err
+	return usageOf(t.processes)
 }
 
 func (t *trial) record(f figure, value float64) { t.report.add(f, t.name, value) }

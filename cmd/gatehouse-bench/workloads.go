@@ -34,8 +34,10 @@ var workloads = []workload{
 	{"read", "turns that read a 4 KB file with the agent's own tool", readTool, false},
 	{"load", "loading a conversation of 2,000 turns after a restart", load, false},
 	{"image", "a prompt with a 10 MB image", largeImage, false},
-	{"idle", "10,000 connected editors with a conversation each (gateway only)", idleEditors, true},
-	{"streams", "500 editors each getting 50 deltas a second (gateway only)", manyStreams, true},
+	{"idle", "10,000 connected editors with a conversation each (gateway only)", byBridge.idleEditors, true},
+	{"idle-ws", "the same on ACP's plain WebSocket", byWebSocket.idleEditors, true},
+	{"streams", "500 editors each getting 50 deltas a second (gateway only)", byBridge.manyStreams, true},
+	{"streams-ws", "the same on ACP's plain WebSocket", byWebSocket.manyStreams, true},
 	{"stored", "100,000 stored conversations against 100 (gateway only)", manyStored, true},
 }
 
@@ -155,9 +157,10 @@ func memory(t *trial) error {
 	if _, err := t.conversations(t.size(50)); err != nil {
 		return err
 	}
-	used, err := t.memory()
+	used, err := t.atRest()
 	if err == nil {
-		t.record(figure{Name: fmt.Sprintf("Memory with %d conversations", t.size(50)), Unit: "MB", Factor: 2}, used/1e6)
+		t.record(figure{Name: fmt.Sprintf("Memory with %d conversations", t.size(50)), Unit: "MB", Factor: 2}, float64(used.memory)/1e6)
+		t.record(figure{Name: "Of that, heaps and stacks", Unit: "MB"}, float64(used.anonymous)/1e6)
 	}
 	return err
 }
