@@ -1,6 +1,10 @@
 package config_test
 
 import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,5 +17,22 @@ func TestStrayCharactersAreReportedOnceALine(t *testing.T) {
 		if _, diags := config.Parse("g.hcl", []byte(strings.Repeat(line, lines))); len(diags) != want {
 			t.Errorf("%d lines gave %d errors, want %d", lines, len(diags), want)
 		}
+	}
+}
+
+// The errors are found in another order than they are shown.
+func TestOnlyErrorsThatAreShownQuoteTheirLine(t *testing.T) {
+	var text strings.Builder
+	for i := range 150 {
+		fmt.Fprintf(&text, "unknown%d = 1\n", i)
+	}
+	path := filepath.Join(t.TempDir(), "g.hcl")
+	if err := os.WriteFile(path, []byte(text.String()), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	_, diags := config.Load(path, config.Options{})
+	quoted := slices.DeleteFunc(slices.Clone(diags), func(d config.Diagnostic) bool { return d.Line == "" })
+	if report := diags.Error(); len(diags) < 150 || len(quoted) > 100 || strings.Count(report, " | unknown") != strings.Count(report, `"unknown`) {
+		t.Errorf("%d of %d errors quote their line:\n%s", len(quoted), len(diags), report)
 	}
 }
