@@ -2,9 +2,11 @@
 //
 // An ordinary system call wakes the runtime's monitor thread if the process was idle, in case the call
 // lasts. Between two deltas the process always is idle, and that thread then costs a quarter of a delta's CPU.
-// It still wakes for every timer, garbage collection and other system call, so long work is preempted.
 //
-// Only Linux has such calls here. Elsewhere connections and files are used as they are.
+// While it sleeps, a running goroutine is not preempted, and the network may go unpolled. It wakes at the
+// next ordinary call or garbage collection. So use Dialer only where what is read leads to brief work.
+//
+// Only Linux has such calls here. The race detector gets ordinary ones, which show it that a write precedes its read.
 package nowait
 
 import (
@@ -15,19 +17,19 @@ import (
 // Dial is the type of net.Dialer's DialContext.
 type Dial = func(ctx context.Context, network, address string) (net.Conn, error)
 
-// Dialer returns a Dial whose TCP connections use this package's calls.
+// Dialer returns a Dial whose TCP connections read and write in this way.
 func Dialer(dial Dial) Dial {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dial(ctx, network, address)
-		return wrap(conn), err
+		return forBoth(conn), err
 	}
 }
 
-// Listener accepts TCP connections that use this package's calls.
+// Listener accepts TCP connections that write in this way. Their reads are ordinary, since a request may start long work.
 type Listener struct{ net.Listener }
 
 // Accept implements net.Listener.
 func (l Listener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
-	return wrap(conn), err
+	return forWrites(conn), err
 }

@@ -41,7 +41,13 @@ func connected(t *testing.T) (dialed, accepted net.Conn) {
 	return dialed, accepted
 }
 
-func TestConnectionsKeepTheContractOfNetConn(t *testing.T) { nettest.TestConn(t, connect) }
+func TestConnectionsKeepTheContractOfNetConn(t *testing.T) {
+	nettest.TestConn(t, connect)
+	nettest.TestConn(t, func() (net.Conn, net.Conn, func(), error) {
+		dialed, accepted, stop, err := connect()
+		return accepted, dialed, stop, err
+	})
+}
 
 // A reply that was cut must not pass for a whole one.
 func TestResetIsNotAnEnd(t *testing.T) {
@@ -59,7 +65,8 @@ func TestResetIsNotAnEnd(t *testing.T) {
 	if _, err := dialed.Write([]byte("x")); !errors.Is(err, syscall.EPIPE) {
 		t.Errorf("writing after a reset: %v", err)
 	}
-	_, err = accepted.Read(make([]byte, 1))
+	_ = dialed.Close()
+	_, err = dialed.Read(make([]byte, 1))
 	if failure, ok := errors.AsType[*net.OpError](err); !ok || failure.Op != "read" || !errors.Is(err, net.ErrClosed) {
 		t.Errorf("reading after Close: %v", err)
 	}
@@ -88,8 +95,8 @@ func TestWritesArriveWholeAndInOrder(t *testing.T) {
 	}
 
 	dialed, accepted := connected(t)
-	go send(dialed)
-	got, err := io.ReadAll(accepted)
+	go send(accepted)
+	got, err := io.ReadAll(dialed)
 	check("socket", got, err)
 
 	from, to, err := os.Pipe()

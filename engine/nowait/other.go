@@ -1,4 +1,4 @@
-//go:build !linux
+//go:build !linux || race
 
 package nowait
 
@@ -8,7 +8,8 @@ import (
 	"os"
 )
 
-func wrap(conn net.Conn) net.Conn { return conn }
+func forWrites(conn net.Conn) net.Conn { return conn }
+func forBoth(conn net.Conn) net.Conn   { return conn }
 
 // Writer returns the file.
 func Writer(file *os.File) io.WriteCloser { return file }

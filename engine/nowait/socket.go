@@ -1,3 +1,5 @@
+//go:build linux && !race
+
 package nowait
 
 import (
@@ -15,21 +17,38 @@ import (
 // longest bounds the bytes of one call, which the scheduler cannot interrupt.
 const longest = 256 << 10
 
-// socket relies on package net, which makes every socket non-blocking and does the waiting, deadlines and closing.
-type socket struct {
+// sender relies on package net, which makes every socket non-blocking and does the waiting, deadlines and closing.
+type sender struct {
 	*net.TCPConn
-	raw     syscall.RawConn
-	in, out transfer
+	raw syscall.RawConn
+	out transfer
 }
 
-func wrap(conn net.Conn) net.Conn {
+func forWrites(conn net.Conn) net.Conn {
 	tcp, ok := conn.(*net.TCPConn)
 	if !ok {
 		return conn
 	}
 	raw, _ := tcp.SyscallConn() // only a zero TCPConn has none
-	s := &socket{TCPConn: tcp, raw: raw}
-	s.in.attempt, s.out.attempt = s.in.receive, s.out.send
+	s := &sender{TCPConn: tcp, raw: raw}
+	s.out.attempt = s.out.send
+	return s
+}
+
+func (s *sender) Write(p []byte) (int, error) { return s.run("write", &s.out, s.raw.Write, p) }
+
+type socket struct {
+	*sender
+	in transfer
+}
+
+func forBoth(conn net.Conn) net.Conn {
+	writing, ok := forWrites(conn).(*sender)
+	if !ok {
+		return conn
+	}
+	s := &socket{sender: writing}
+	s.in.attempt = s.in.receive
 	return s
 }
 
@@ -44,10 +63,8 @@ func (s *socket) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (s *socket) Write(p []byte) (int, error) { return s.run("write", &s.out, s.raw.Write, p) }
-
 // run returns the errors that package net would, which net/http and crypto/tls tell apart.
-func (s *socket) run(op string, t *transfer, untilDone func(func(uintptr) bool) error, buffer []byte) (int, error) {
+func (s *sender) run(op string, t *transfer, untilDone func(func(uintptr) bool) error, buffer []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.buffer, t.n = buffer, 0
