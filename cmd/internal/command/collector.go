@@ -37,7 +37,7 @@ func paceCollector(runningTurns func() int) (stop func()) {
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	p := &pacer{runningTurns: runningTurns}
+	p := &pacer{runningTurns: runningTurns, restTime: restTime}
 	var pacing sync.WaitGroup
 	pacing.Go(func() {
 		for p.followUntilRest(ctx) {
@@ -54,6 +54,7 @@ func paceCollector(runningTurns func() int) (stop func()) {
 
 type pacer struct {
 	runningTurns func() int
+	restTime     time.Duration
 	percent      int
 	// released is how much had been allocated at the last release.
 	released uint64
@@ -67,7 +68,7 @@ func (p *pacer) followUntilRest(ctx context.Context) (rests bool) {
 		select {
 		case <-collected:
 			collected = nextCollection()
-		case <-time.After(restTime):
+		case <-time.After(p.restTime):
 			rests = p.runningTurns() == 0 && allocated()-before < restBytes
 		case <-ctx.Done():
 			return false
@@ -88,9 +89,10 @@ func (p *pacer) pace() {
 	}
 }
 
-// release costs a collection, so it waits for garbage in proportion to the heap.
+// release costs a collection, so it waits for enough garbage to be worth one.
 func (p *pacer) release() {
-	if allocated()-p.released > liveHeap()/4 {
+	const least = 8 << 20
+	if allocated()-p.released > max(liveHeap()/4, least) {
 		debug.FreeOSMemory()
 		p.released = allocated()
 	}

@@ -1,7 +1,10 @@
 package command
 
 import (
+	"context"
+	"runtime"
 	"runtime/debug"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -28,7 +31,7 @@ var garbage []byte
 
 func TestTheCollectorFollowsTheLoad(t *testing.T) {
 	t.Setenv("GOGC", "")
-	defer debug.SetGCPercent(debug.SetGCPercent(100))
+	defer debug.SetGCPercent(debug.SetGCPercent(quietGCPercent))
 	percent := func() uint64 { return readMetric("/gc/gogc:percent") }
 	forced := func() uint64 { return readMetric("/gc/cycles/forced:gc-cycles") }
 	var turns atomic.Int64
@@ -48,4 +51,19 @@ func TestTheCollectorFollowsTheLoad(t *testing.T) {
 			return percent() == quietGCPercent && forced() > before && kept < 16<<20
 		})
 	}
+}
+
+func TestARushIsNoticedAtTheNextCollection(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(100))
+	var turns atomic.Int64
+	p := &pacer{runningTurns: func() int { return int(turns.Load()) }, restTime: time.Hour}
+	ctx, stop := context.WithCancel(t.Context())
+	var pacing sync.WaitGroup
+	defer pacing.Wait()
+	defer stop()
+	pacing.Go(func() { p.followUntilRest(ctx) })
+	eventually(t, "the quiet setting", func() bool { return readMetric("/gc/gogc:percent") == quietGCPercent })
+	turns.Store(busyTurns)
+	runtime.GC()
+	eventually(t, "the busy setting", func() bool { return readMetric("/gc/gogc:percent") > quietGCPercent })
 }
