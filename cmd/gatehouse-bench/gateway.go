@@ -95,7 +95,10 @@ func (g *gateway) setUp() error {
 		return fmt.Errorf("making a token: %w", err)
 	}
 	g.token = strings.TrimSpace(string(token))
-	g.target, err = (&profile.Flags{URL: g.url, Agent: "coder", Token: g.token, CAFile: g.caFile()}).Resolve()
+	g.target, err = profile.New(profile.Direct{
+		URL: g.url, CAFile: g.caFile(), Source: "the benchmark",
+		Token: func(context.Context) (string, error) { return g.token, nil },
+	})
 	return err
 }
 

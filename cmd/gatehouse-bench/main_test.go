@@ -43,6 +43,7 @@ func TestPostgreSQLBesideBadger(t *testing.T) {
 }
 
 func TestEveryWorkloadRunsOnTheGateway(t *testing.T) {
+	t.Setenv("GATEHOUSE_PROFILE", "the person's own")
 	got := bench(t)
 	if len(got.Rows) < len(workloads) {
 		t.Errorf("%+v", got.Rows)

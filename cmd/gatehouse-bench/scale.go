@@ -66,14 +66,18 @@ func (by way) manyStreams(t *trial) error {
 		}
 		c.editor.mu.Unlock()
 	}
+	var took time.Duration
 	cpu, err := t.cpu(func() error {
+		defer func(began time.Time) { took = time.Since(began) }(time.Now())
 		return together(conversations, func(c *conversation) error { return c.ask(cue("timed", deltas), word, deltas) })
 	})
 	if err != nil {
 		return err
 	}
 	// The model and the editors share the gateway's cores, so its own cost shows how much of the delay is its doing.
-	t.record(figure{Name: fmt.Sprintf("CPU per delta streaming to %d %s", len(conversations), by.clients), Unit: "µs"}, ms(cpu)*1000/float64(len(delays)))
+	t.record(figure{Name: fmt.Sprintf("The gateway's CPU per delta streaming to %d %s", len(conversations), by.clients), Unit: "µs"}, ms(cpu)*1000/float64(len(delays)))
+	// A model that falls behind sends fewer, and the delays would not show that.
+	t.record(figure{Name: fmt.Sprintf("Deltas a second to each of %d %s", len(conversations), by.clients), MoreIsBetter: true}, float64(deltas)/took.Seconds())
 	name := fmt.Sprintf("Delay of a delta streaming to %d %s, ", len(conversations), by.clients)
 	t.record(figure{Name: name + "median", Unit: "ms"}, medianMS(delays))
 	t.record(figure{Name: name + "99th percentile", Unit: "ms", Limit: 25}, ms(percentile(delays, 99)))

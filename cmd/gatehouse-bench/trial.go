@@ -128,7 +128,7 @@ func (t *trial) conversations(n int) ([]*conversation, error) {
 
 // cpu returns the CPU time that the contender spends on work, including what it finishes just afterwards.
 func (t *trial) cpu(work func() error) (time.Duration, error) {
-	const settle = 100 * time.Millisecond
+	const settle = 600 * time.Millisecond // long enough for the collection with which a gateway comes to rest
 	time.Sleep(settle)
 	before, err := usageOf(t.processes)
 	if err != nil {

@@ -31,7 +31,8 @@ var workloads = []workload{
 	{"long", "a conversation of 200 prompts of 800 bytes", longConversation, false},
 	{"memory", "50 conversations of one turn", memory, false},
 	{"throughput", "20 conversations taking short turns at once", throughput, false},
-	{"read", "turns that read a 4 KB file with the agent's own tool", readTool, false},
+	{"read", "turns that read a 4 KB file with the agent's own tool", func(t *trial) error { return readTool(t, 4) }, false},
+	{"read-large", "the same with 40 KB", func(t *trial) error { return readTool(t, 40) }, false},
 	{"load", "loading a conversation of 2,000 turns after a restart", load, false},
 	{"image", "a prompt with a 10 MB image", largeImage, false},
 	{"idle", "10,000 connected editors with a conversation each (gateway only)", byBridge.idleEditors, true},
@@ -183,7 +184,7 @@ func throughput(t *trial) error {
 	return err
 }
 
-func readTool(t *trial) error {
+func readTool(t *trial, kilobytes int) error {
 	conversations, err := t.conversations(t.size(10))
 	if err != nil {
 		return err
@@ -191,7 +192,7 @@ func readTool(t *trial) error {
 	// Each turn reads a file of its own, since an agent may answer a repeated read from memory.
 	path := func(i int) string { return filepath.Join(t.project, fmt.Sprintf("notes%d.txt", i)) }
 	for i := range 1 + 10*len(conversations) {
-		if err := os.WriteFile(path(i), []byte(strings.Repeat("One of a hundred lines of forty bytes.\n", 100)+fileMark+"\n"), 0o600); err != nil {
+		if err := os.WriteFile(path(i), []byte(strings.Repeat("One of many lines that take forty bytes\n", 25*kilobytes)+fileMark+"\n"), 0o600); err != nil {
 			return err
 		}
 	}
@@ -205,8 +206,8 @@ func readTool(t *trial) error {
 	}
 	median, cpu, err := t.turns(conversations, read)
 	if err == nil {
-		t.record(figure{Name: "A turn that reads a file, median", Unit: "ms", Factor: 2}, median)
-		t.record(figure{Name: "CPU for a turn that reads a file", Unit: "ms", Factor: 2}, cpu)
+		t.record(figure{Name: fmt.Sprintf("A turn that reads a %d KB file, median", kilobytes), Unit: "ms", Factor: 2}, median)
+		t.record(figure{Name: fmt.Sprintf("CPU for a turn that reads a %d KB file", kilobytes), Unit: "ms", Factor: 2}, cpu)
 	}
 	return err
 }
