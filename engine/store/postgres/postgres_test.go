@@ -45,6 +45,7 @@ func TestPostgres(t *testing.T) {
 	run("GatewaysStartTogether", gatewaysStartTogether)
 	run("NewerSchemaIsRefused", newerSchemaIsRefused)
 	run("SchemaOwnerNeedsNoOtherPrivilege", schemaOwner)
+	run("EventsUseTheFastCompression", eventsUseLZ4)
 	run("ErrorsHoldNoPassword", errorsHoldNoPassword)
 	run("LapsedLeaseIsFencedAndReplaced", lapsedLease)
 	run("BackupsMoveBetweenKinds", backupsMove)
@@ -96,6 +97,16 @@ func schemaOwner(t *testing.T, server *pgtest.Server) {
 	_ = refused(t, limited, "needs CREATE on the database")
 	pgtest.Exec(t, url, `CREATE SCHEMA gatehouse AUTHORIZATION limited`)
 	storetest.Fill(t, open(t, limited))
+}
+
+func eventsUseLZ4(t *testing.T, server *pgtest.Server) {
+	url := server.NewDatabase(t)
+	open(t, url)
+	pgtest.Exec(t, url, `DO $$ BEGIN
+		IF EXISTS (SELECT FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)) THEN
+			ASSERT (SELECT attcompression = 'l' FROM pg_attribute WHERE attrelid = 'gatehouse.events'::regclass AND attname = 'body');
+		END IF;
+	END $$`)
 }
 
 func errorsHoldNoPassword(t *testing.T, server *pgtest.Server) {

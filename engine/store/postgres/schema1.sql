@@ -41,6 +41,12 @@ CREATE TABLE gatehouse.events (
     body         bytea NOT NULL,
     PRIMARY KEY (conversation, seq)
 );
+-- The default compression spends longer on an image than the rest of its write. PostgreSQL 13 has no other.
+DO $$ BEGIN
+    IF EXISTS (SELECT FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)) THEN
+        EXECUTE 'ALTER TABLE gatehouse.events ALTER body SET COMPRESSION lz4';
+    END IF;
+END $$;
 
 CREATE TABLE gatehouse.charges (
     person       bytea, -- digest
