@@ -1,7 +1,7 @@
 // Package nowait reads and writes without telling Go's scheduler, where the kernel will not block.
 //
 // An ordinary system call wakes the runtime's monitor thread if the process was idle, in case the call
-// lasts. Between two deltas the process always is idle, and that thread then costs a quarter of a delta's CPU.
+// lasts. Between two deltas the process always is idle, and that thread then adds a quarter to a delta's CPU.
 //
 // While it sleeps, a running goroutine is not preempted, and the network may go unpolled. It wakes at the
 // next ordinary call or garbage collection. So use Dialer only where what is read leads to brief work.
