@@ -124,9 +124,7 @@ func (o options) run(ctx context.Context, out, progress io.Writer) error {
 func (o options) contenders(ctx context.Context, dir string) ([]contender, error) {
 	if o.binary == "" {
 		o.binary = filepath.Join(dir, "gatehouse")
-		build := exec.CommandContext(ctx, "go", "build", "-o", o.binary, "github.com/gatehouse/gatehouse/cmd/gatehouse")
-		build.Env = append(os.Environ(), "CGO_ENABLED=0")
-		if output, err := build.CombinedOutput(); err != nil {
+		if output, err := exec.CommandContext(ctx, "go", "build", "-o", o.binary, "github.com/gatehouse/gatehouse/cmd/gatehouse").CombinedOutput(); err != nil {
 			return nil, fmt.Errorf("building the gateway: %w; run this in a checkout, or pass --gatehouse\n%s", err, output)
 		}
 	}
