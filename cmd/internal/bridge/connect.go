@@ -16,6 +16,7 @@ import (
 	"github.com/gatehouse/gatehouse/cmd/internal/exit"
 	"github.com/gatehouse/gatehouse/engine/acp/link"
 	"github.com/gatehouse/gatehouse/engine/problem"
+	"github.com/gatehouse/gatehouse/engine/sleep"
 )
 
 const (
@@ -190,9 +191,7 @@ func (b *bridge) renew(ctx context.Context, up *uplink, token string) {
 			return
 		}
 		// The target hands out a new token once it sees fit. The cap covers a clock that stood still during sleep.
-		select {
-		case <-time.After(min(max(time.Until(expires)/4, 100*time.Millisecond), 20*time.Second)):
-		case <-ctx.Done():
+		if !sleep.For(ctx, min(max(time.Until(expires)/4, 100*time.Millisecond), 20*time.Second)) {
 			return
 		}
 		if fresh, err := b.Target.Token(ctx); err == nil && fresh != token {

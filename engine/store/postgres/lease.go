@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/gatehouse/gatehouse/engine/sleep"
 	"github.com/gatehouse/gatehouse/engine/store"
 )
 
@@ -142,9 +143,7 @@ func (s *Store) Lock(ctx context.Context, name string) (unlock func(), err error
 			s.forgetLock(token)
 			return nil, err
 		}
-		select {
-		case <-time.After(lockPoll):
-		case <-ctx.Done():
+		if !sleep.For(ctx, lockPoll) {
 			return nil, ctx.Err()
 		}
 	}

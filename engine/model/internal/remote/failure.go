@@ -15,6 +15,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/gatehouse/gatehouse/config"
 	"github.com/gatehouse/gatehouse/engine/clip"
 	"github.com/gatehouse/gatehouse/engine/model"
 	"github.com/gatehouse/gatehouse/engine/printable"
@@ -23,8 +24,6 @@ import (
 const (
 	largestError   = 32 << 10
 	longestMessage = 1000
-	// Hiding anything shorter, such as the key "none", would garble messages and protect nothing.
-	shortestSecret = 6
 )
 
 // cause is why a call failed, as far as that decides what to do about it.
@@ -266,7 +265,7 @@ func (m *Model) explain(f *Failure, key string) error {
 // redact makes a service's words one short line with no credential in it.
 func (m *Model) redact(message, key string) string {
 	for _, secret := range append([]string{key}, m.secrets...) {
-		if len(secret) >= shortestSecret {
+		if len(secret) >= config.ShortestSecret {
 			message = strings.NewReplacer(secret, "[redacted]", url.QueryEscape(secret), "[redacted]").Replace(message)
 		}
 	}
