@@ -81,7 +81,10 @@ func (s *Store) beat(ctx context.Context, line *pgx.Conn) (_ *pgx.Conn, err erro
 	}
 	if err = line.SendBatch(ctx, &batch).Close(); err == nil && !renewed {
 		lease := rand.Text()
-		if _, err = line.Exec(ctx, `INSERT INTO gatehouse.leases VALUES ($1, now() + $2)`, lease, leaseTime); err == nil {
+		// The sweep passes over a locked row, and the old lease must not hold beside the new one.
+		_, err = line.Exec(ctx, `WITH lapsed AS (DELETE FROM gatehouse.leases WHERE lease = $3)
+			INSERT INTO gatehouse.leases VALUES ($1, now() + $2)`, lease, leaseTime, s.Lease())
+		if err == nil {
 			s.lease.Store(&lease)
 		}
 	}

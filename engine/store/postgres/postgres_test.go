@@ -48,6 +48,7 @@ func TestPostgres(t *testing.T) {
 	run("EventsUseTheFastCompression", eventsUseLZ4)
 	run("ErrorsHoldNoPassword", errorsHoldNoPassword)
 	run("LapsedLeaseIsFencedAndReplaced", lapsedLease)
+	run("ANewLeaseEndsTheOldOne", newLeaseEndsTheOld)
 	run("BackupsMoveBetweenKinds", backupsMove)
 	run("BackupsOutlastTheServersTimeouts", backupsOutlastTimeouts)
 	run("BackupNeedsNoRoomOnTheServer", backupNeedsNoRoom)

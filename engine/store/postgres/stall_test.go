@@ -10,7 +10,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gatehouse/gatehouse/engine/principal"
@@ -120,4 +122,24 @@ func reservationsWaitInTheGateway(t *testing.T, server *pgtest.Server) {
 		})
 	}
 	storetest.Must(t, group.Wait())
+}
+
+// The sweep of expired leases passes over one whose row is locked, as by a reservation under it.
+func newLeaseEndsTheOld(t *testing.T, server *pgtest.Server) {
+	url, ctx := server.NewDatabase(t), t.Context()
+	s := open(t, url)
+	head, lease := storetest.Create(t, s, "a"), s.Lease()
+	holder, err := pgx.Connect(ctx, url)
+	storetest.Must(t, err)
+	_, err = holder.Exec(ctx, `BEGIN; SELECT FROM gatehouse.leases FOR KEY SHARE`)
+	storetest.Must(t, err)
+	pgtest.Exec(t, url, `UPDATE gatehouse.leases SET expires = now() - interval '1s'`)
+	var holding sync.WaitGroup
+	defer holding.Wait()
+	holding.Go(func() {
+		time.Sleep(2 * time.Second) // past the next beat
+		_ = holder.Close(ctx)
+	})
+	awaitNewLease(t, s, lease)
+	storetest.Is(t, s.Append(ctx, store.Append{Head: head, Under: lease}), store.ErrLeaseLost)
 }
