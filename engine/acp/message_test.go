@@ -54,11 +54,12 @@ func FuzzParse(f *testing.F) {
 // The frames are the lines that are not blank, however the bytes arrive.
 func FuzzStream(f *testing.F) {
 	f.Add("{}\r\n\n  \n[1]\nno final newline", false)
+	f.Add("\ufeff{}\n\ufeff\n", false)
 	f.Add(strings.Repeat("x", 16<<10)+"\n"+strings.Repeat(" ", 16<<10+1)+"y\n", true)
 	f.Fuzz(func(t *testing.T, input string, byteByByte bool) {
 		var want []string
 		for line := range strings.Lines(input) {
-			if line = strings.TrimSpace(line); line != "" {
+			if line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")); line != "" {
 				want = append(want, line)
 			}
 		}
