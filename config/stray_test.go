@@ -2,8 +2,6 @@ package config_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -26,11 +24,7 @@ func TestOnlyErrorsThatAreShownQuoteTheirLine(t *testing.T) {
 	for i := range 150 {
 		fmt.Fprintf(&text, "unknown%d = 1\n", i)
 	}
-	path := filepath.Join(t.TempDir(), "g.hcl")
-	if err := os.WriteFile(path, []byte(text.String()), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	_, diags := config.Load(path, config.Options{})
+	_, diags := config.Load("g.hcl", config.Options{Source: config.Files{"g.hcl": text.String()}})
 	quoted := slices.DeleteFunc(slices.Clone(diags), func(d config.Diagnostic) bool { return d.Line == "" })
 	if report := diags.Error(); len(diags) < 150 || len(quoted) > 100 || strings.Count(report, " | unknown") != strings.Count(report, `"unknown`) {
 		t.Errorf("%d of %d errors quote their line:\n%s", len(quoted), len(diags), report)

@@ -29,7 +29,7 @@ func TestAFullDiskIsExplainedAndPasses(t *testing.T) {
 	e, other := g.editor(ada), g.editor(ada)
 	cutOff, idle := e.open("/project"), other.open("/project")
 	other.say(idle, "before")
-	messages := g.messagesPath(ada)
+	_, messages := openWithAgent(g, ada, "coder")
 	held := e.prompt(cutOff, "hold")
 	e.upTo("half")
 

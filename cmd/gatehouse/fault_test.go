@@ -20,12 +20,6 @@ import (
 	"github.com/gatehouse/gatehouse/engine/store/storetest"
 )
 
-// messagesPath opens a conversation with the agent coder over HTTP, and returns where to post to it.
-func (g *gateway) messagesPath(token string) string {
-	const sessions = "/api/agents/coder/sessions"
-	return sessions + "/" + g.request(token, "POST", sessions, "").is(g.t, 201).get("id").Str + "/messages"
-}
-
 // Whatever happens to a file of the data directory, the gateway either says so or has lost nothing.
 func TestADamagedDataDirectoryIsNamedOrHarmless(t *testing.T) {
 	t.Parallel()
@@ -180,7 +174,7 @@ func TestAStalledModelServiceEndsOnlyItsTurn(t *testing.T) {
 	id := e.open("/project")
 	prompt := e.prompt(id, "hold")
 
-	messages := g.messagesPath(ada)
+	_, messages := openWithAgent(g, ada, "coder")
 	g.request(ada, "POST", messages, `{"text":"silence","wait":true}`).is(t, 502, "scripted", "2s")
 	if response, text := e.await(prompt); text != "half" || !strings.Contains(response.Get("error.message").Str, "2s") {
 		t.Errorf("the editor got %q and %s", text, response.Raw)

@@ -100,11 +100,7 @@ const lastID = `"awaited"`
 
 func (g *gateway) socket(token, subprotocol string, query ...string) socket {
 	g.t.Helper()
-	conn, _, err := websocket.Dial(g.t.Context(), g.URL+"/acp?"+strings.Join(query, "&"), &websocket.DialOptions{ //nolint:bodyclose // Dial closes it
-		HTTPClient: g.client, HTTPHeader: http.Header{"Authorization": {"Bearer " + token}}, Subprotocols: strings.Fields(subprotocol),
-	})
-	storetest.Must(g.t, err)
-	g.t.Cleanup(func() { _ = conn.CloseNow() })
+	conn := g.dial(token, subprotocol, query...)
 	conn.SetReadLimit(acp.MaxFrame)
 	return socket{g.t, conn}
 }

@@ -112,8 +112,14 @@ func (a answer) is(t testing.TB, status int, parts ...string) answer {
 // openByHTTP returns the id of a new conversation with the agent support, and the path for its messages.
 func openByHTTP(g *gateway, token string) (id, messages string) {
 	g.t.Helper()
-	id = g.request(token, "POST", "/api/agents/support/sessions", "").is(g.t, 201).get("id").Str
-	return id, "/api/agents/support/sessions/" + id + "/messages"
+	return openWithAgent(g, token, "support")
+}
+
+func openWithAgent(g *gateway, token, agent string) (id, messages string) {
+	g.t.Helper()
+	sessions := "/api/agents/" + agent + "/sessions"
+	id = g.request(token, "POST", sessions, "").is(g.t, 201).get("id").Str
+	return id, sessions + "/" + id + "/messages"
 }
 
 func TestRoutesOverHTTPAndExec(t *testing.T) {

@@ -13,10 +13,10 @@ import (
 )
 
 // dial opens a WebSocket to the ACP mount, with no bridge.
-func (g *gateway) dial(token string, subprotocols ...string) *websocket.Conn {
+func (g *gateway) dial(token, subprotocol string, query ...string) *websocket.Conn {
 	g.t.Helper()
-	socket, _, err := websocket.Dial(g.t.Context(), g.URL+"/acp", &websocket.DialOptions{ //nolint:bodyclose // Dial closes it
-		HTTPClient: &http.Client{Transport: g.client.Transport}, HTTPHeader: http.Header{"Authorization": {"Bearer " + token}}, Subprotocols: subprotocols,
+	socket, _, err := websocket.Dial(g.t.Context(), g.URL+"/acp?"+strings.Join(query, "&"), &websocket.DialOptions{ //nolint:bodyclose // Dial closes it
+		HTTPClient: g.client, HTTPHeader: http.Header{"Authorization": {"Bearer " + token}}, Subprotocols: strings.Fields(subprotocol),
 	})
 	if err != nil {
 		g.t.Fatal(err)
@@ -29,7 +29,7 @@ func (g *gateway) dial(token string, subprotocols ...string) *websocket.Conn {
 // socketEditor is an initialized editor that speaks plain ACP over a WebSocket. It reads only as fast as the test does.
 func (g *gateway) socketEditor(token string) *editor {
 	g.t.Helper()
-	socket, ctx := g.dial(token), g.t.Context()
+	socket, ctx := g.dial(token, ""), g.t.Context()
 	e := &editor{t: g.t, Stdin: websocket.NetConn(context.WithoutCancel(ctx), socket, websocket.MessageText), frames: make(chan string)}
 	go func() {
 		defer close(e.frames)

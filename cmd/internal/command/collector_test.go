@@ -8,21 +8,14 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/gatehouse/gatehouse/engine/testenv"
 )
 
 func TestALargeHeapGetsLessHeadroom(t *testing.T) {
 	for live, want := range map[uint64]int{0: 400, 60 << 20: 400, 100 << 20: 250, 256 << 20: 100, 8 << 30: 50} {
 		if got := busyGCPercent(live); got != want {
 			t.Errorf("%d MiB live: %d%%, want %d%%", live>>20, got, want)
-		}
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal(what, "did not happen")
 		}
 	}
 }
@@ -39,14 +32,14 @@ func TestTheCollectorFollowsTheLoad(t *testing.T) {
 
 	for range 2 {
 		turns.Store(busyTurns)
-		eventually(t, "making room for a rush", func() bool {
+		testenv.Eventually(t, "making room for a rush", func() bool {
 			garbage = make([]byte, 32<<20)
 			return percent() > quietGCPercent
 		})
 		garbage = nil
 		before := forced()
 		turns.Store(0)
-		eventually(t, "giving memory back at rest", func() bool {
+		testenv.Eventually(t, "giving memory back at rest", func() bool {
 			kept := readMetric("/memory/classes/heap/free:bytes") + readMetric("/memory/classes/heap/objects:bytes")
 			return percent() == quietGCPercent && forced() > before && kept < 16<<20
 		})
@@ -62,8 +55,8 @@ func TestARushIsNoticedAtTheNextCollection(t *testing.T) {
 	defer pacing.Wait()
 	defer stop()
 	pacing.Go(func() { p.followUntilRest(ctx) })
-	eventually(t, "the quiet setting", func() bool { return readMetric("/gc/gogc:percent") == quietGCPercent })
+	testenv.Eventually(t, "the quiet setting", func() bool { return readMetric("/gc/gogc:percent") == quietGCPercent })
 	turns.Store(busyTurns)
 	runtime.GC()
-	eventually(t, "the busy setting", func() bool { return readMetric("/gc/gogc:percent") > quietGCPercent })
+	testenv.Eventually(t, "the busy setting", func() bool { return readMetric("/gc/gogc:percent") > quietGCPercent })
 }
